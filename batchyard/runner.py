@@ -400,7 +400,7 @@ class Row:
             code = process.wait()
             # Something that the script left in the background can hold the pipe open.
             reader.join(timeout=1 if code == 0 else 5)
-            if code == 0:
+            if code == 0 and not stopped.is_set():
                 self.wait_for_background(process.pid, reader, stopped)
         finally:
             signal.signal(signal.SIGTERM, before)

@@ -128,9 +128,9 @@ def test_a_row_that_fails_says_why_and_leaves_no_results(container, script, give
 
 
 def test_a_script_that_is_told_to_stop_has_not_succeeded(container):
-    with container.start(
-        b"trap 'echo saved; exit 0' TERM; echo ready; while :; do sleep 1 & wait; done"
-    ) as row:
+    # The child outlasts the signal, and the runner must not say that it will wait for it.
+    script = b"trap 'echo saved; exit 0' TERM; (trap '' TERM; echo ready; exec sleep 3 >&- 2>&-) & wait"
+    with container.start(script) as row:
         assert row.stdout.readline() == "ready\n"
         row.send_signal(signal.SIGTERM)
         assert row.stdout.read() == "saved\n"
