@@ -5,6 +5,7 @@ The sandbox enforces no policy, so without this a missing grant would first show
 
 import json
 import os
+import threading
 from functools import cache
 
 import pytest
@@ -108,6 +109,7 @@ def _note_which_command_runs():
 
     class NotingApp:
         def __call__(self, arguments, **options):
+            iam_recorder.left_behind = set(threading.enumerate()) - {threading.current_thread()}
             iam_recorder.command_in_process = iam_recorder.command_caller(arguments or [])
             try:
                 return app(arguments, **options)

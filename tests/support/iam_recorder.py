@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import threading
 from pathlib import Path
 
 CALLS_FILE = "calls.jsonl"
@@ -16,6 +17,8 @@ _BULKY = ("Body", "containerOverrides", "nodeOverrides")
 
 command_in_process = None
 """The caller's description, while the CLI runs inside pytest."""
+left_behind = set()
+"""The threads from before that command. One that a listing with a limit gave up can still make its call."""
 _this_process = {}
 
 
@@ -62,7 +65,7 @@ def initialize_client_plugin(client):
 
 def _caller():
     if "pytest" in sys.modules:
-        return command_in_process
+        return None if threading.current_thread() in left_behind else command_in_process
     if not _this_process:
         program = Path(sys.argv[0]).as_posix()
         if program.endswith("batchyard/head/__main__.py") and sys.argv[1] != "start":
