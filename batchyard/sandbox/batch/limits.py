@@ -66,14 +66,19 @@ _PATTERNS = [
 
 def check_limits(request: Json) -> None:
     """Refuse a request in which a field is too long, out of range or badly spelled."""
-    for field, least, most, message in _LENGTHS:
+    for field, least, most, message in _rows_about(request, _LENGTHS):
         value = jmespath.search(field, request)
         require(value is None or least <= len(value) <= most, message)
-    for field, lowest, highest, message in _RANGES:
+    for field, lowest, highest, message in _rows_about(request, _RANGES):
         require(all(lowest <= number <= highest for number in _values(field, request)), message)
-    for field, pattern, message in _PATTERNS:
+    for field, pattern, message in _rows_about(request, _PATTERNS):
         for text in _values(field, request):
             require(re.fullmatch(pattern, text), message.format(text))
+
+
+def _rows_about(request: Json, table: list[Any]) -> list[Any]:
+    """Return the rows that name one of the request's keys. The others would only cost a search."""
+    return [row for row in table if any(key in row[0] for key in request)]
 
 
 def _values(field: str, request: Json) -> list[Any]:
