@@ -169,8 +169,12 @@ def _read_as_plain_json(
     if response_dict["status_code"] == 200:
         body = response_dict["body"]
         with suppress(ValueError):
-            # pydantic's parser is the quicker one, but it cannot drop nulls.
-            reply = json.loads(body, object_hook=_without_nulls) if _NULL.search(body) else from_json(body)
+            # pydantic's parser is the quicker one, but it cannot drop nulls. Few values repeat, unlike keys.
+            reply = (
+                json.loads(body, object_hook=_without_nulls)
+                if _NULL.search(body)
+                else from_json(body, cache_strings="keys")
+            )
             customized_response_dict.update(reply)
             response_dict["body"] = b"{}"
 
