@@ -11,8 +11,9 @@ TOOLS := $(RUNTIME) .venv/.tools
 demo: $(RUNTIME)
 	scripts/demo.sh
 
+# With SLOW=1, the tests of test-slow too.
 test: $(TOOLS)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile $(if $(SLOW),-m 'not (containers or executor or nodes or vm)')
 
 # These often wait for another process, so a third worker keeps two cores busy.
 test-slow: $(TOOLS)

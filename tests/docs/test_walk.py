@@ -14,15 +14,33 @@ from batchyard.project.init import write_project
 from support.manual import README, examples
 from support.packaging import built_wheel
 from support.runs import FakeNextflow
+from support.sandbox import forking_cli
 from support.synth import ROOT
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_demo():
+@pytest.fixture(scope="module")
+def use_forking_cli(tmp_path_factory):
+    """A shell command that gives the jobs of the sandbox around it an AWS CLI that starts at once."""
+    folder = tmp_path_factory.mktemp("cli")
+    (folder / "bin").mkdir()
+    with forking_cli(folder):
+        yield f'cat "{folder}/bin/aws" > "${{AWS_CONFIG_FILE%/*}}/aws-cli/bin/aws"\n'
+
+
+def script(path, *lines):
+    path.write_text("".join(["#!/bin/sh -ex\n", *lines]))
+    path.chmod(0o755)
+    return str(path)
+
+
+def test_the_demo(use_forking_cli, tmp_path):
     shown = examples(README, "sh")[2]
     assert [line.split()[:2] for line in shown.splitlines()] == [["make", "demo"], ["make", "test"]]
-    demo = subprocess.run([ROOT / "scripts/demo.sh"], cwd=ROOT, capture_output=True, text=True)
+    # The demo starts a sandbox, and then calls itself in there by the name that $0 has.
+    itself = script(tmp_path / "demo", use_forking_cli, 'exec scripts/demo.sh "$@"\n')
+    demo = subprocess.run(["sh", "-c", ". scripts/demo.sh", itself], cwd=ROOT, capture_output=True, text=True)
     assert demo.returncode == 0, demo.stderr
     assert "Row soil of the job count exited with code 1" in demo.stdout
     for sample in ("gut", "lake", "soil"):
@@ -81,7 +99,7 @@ mv second.yaml batchyard.yaml
 """
 
 
-def test_from_install_to_destroy(tmp_path):
+def test_from_install_to_destroy(use_forking_cli, tmp_path):
     """One project, made from the wheel, goes through the README's CDK commands and then the guide.
 
     The guide's second half also runs in the sandbox. Before its last command come nf-core's examples, and
@@ -102,16 +120,13 @@ def test_from_install_to_destroy(tmp_path):
     *inside, destroy = (example for example in guide[start:] if example != "exit\n")
     rnaseq = examples(ROOT / "docs/running.md", "sh") + examples(ROOT / "docs/triggers.md", "sh")
     steps = [examples(README, "sh")[0], *inside, "echo sample > samples.csv\n", *rnaseq, PLAIN_CDK, destroy]
-    shell = tmp_path / "shell"
-    shell.write_text("".join(["#!/bin/sh -ex\n", *steps]))
-    shell.chmod(0o755)
 
     # With xdist's variables, the project's pytest would take itself for a worker and print no summary.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")} | {
         "CDK_REQUIRE_APPROVAL": "never",
         "PATH": os.pathsep.join([str(nextflow.bin), str(ROOT / "node_modules/.bin"), os.environ["PATH"]]),
         "PYTHONPATH": str(site),
-        "SHELL": str(shell),
+        "SHELL": script(tmp_path / "shell", use_forking_cli, *steps),
     }
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"y\ny\ny\n")

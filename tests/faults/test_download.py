@@ -62,6 +62,7 @@ def stalled_download(folder):
     return process
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_the_files_and_leaves_none(link, tmp_path):
     process = stalled_download(tmp_path)
 
@@ -73,6 +74,7 @@ def test_ctrl_c_does_not_wait_for_the_files_and_leaves_none(link, tmp_path):
     assert list((tmp_path / "out").iterdir()) == []
 
 
+@pytest.mark.slow
 def test_the_next_download_removes_what_a_killed_one_left(link, tmp_path):
     process = stalled_download(tmp_path)
     process.kill()

@@ -21,6 +21,7 @@ def results_of(node):
     return {(found.check, *found.ranks): found for found in map(Result.from_line, node.lines) if found}
 
 
+@pytest.mark.slow
 def test_tcp_is_checked_with_each_node_and_missing_tools_are_not_run(cluster):
     nodes = cluster.start(3, [FABRIC_COMMAND], PATH=bare_path(cluster.folder / "bin"))
     assert nodes[0].end() == SUCCESS
@@ -33,6 +34,7 @@ def test_tcp_is_checked_with_each_node_and_missing_tools_are_not_run(cluster):
     assert others == {("not run", "the image has no ucx_perftest")}
 
 
+@pytest.mark.slow
 def test_each_node_checks_its_own_efa_device(cluster):
     path = bare_path(cluster.folder / "bin")
     (cluster.folder / "present").touch()

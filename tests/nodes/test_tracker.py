@@ -7,6 +7,8 @@ import pytest
 from batchyard.nodes.failure import PREFIX
 from support.nodes import SUCCESS, host_python, is_gone
 
+pytestmark = pytest.mark.slow
+
 TRACKER = """
 import os, socket, sys, time
 while not os.path.exists("go"):

@@ -135,6 +135,7 @@ def test_nothing_is_written_on_an_error(cli, command):
     assert listing() == before
 
 
+@pytest.mark.slow
 def test_plain_cdk_synth_prints_the_same_findings(cli):
     cli("init")
     Path("other.yaml").write_text(BAD)
@@ -147,6 +148,7 @@ def test_plain_cdk_synth_prints_the_same_findings(cli):
     assert not list(Path().glob("cdk.out/*.template.json"))
 
 
+@pytest.mark.slow
 def test_synth_needs_no_credentials(cli, monkeypatch):
     cli("init")
     Path("node_modules").symlink_to(ROOT / "node_modules")

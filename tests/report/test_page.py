@@ -7,7 +7,7 @@ import pytest
 
 from batchyard.views.results import Entry
 from batchyard.why.facts import Evidence
-from support.browser import PHONE, chromium, opened, saved
+from support.browser import PHONE, PROGRAM, chromium, opened, saved
 from support.programs import require
 from support.reports import (
     LAUNCH,
@@ -40,7 +40,7 @@ SHOWN = """({
 
 @pytest.fixture(scope="module")
 def browser():
-    require("chromium")
+    require(PROGRAM)
     with chromium() as started:
         yield started
 

@@ -52,6 +52,7 @@ def project(tmp_path):
     return tmp_path / "lab"
 
 
+@pytest.mark.slow
 def test_a_projects_snapshot_is_short_and_shows_what_its_app_and_context_add(project):
     grant = 'iam.ManagedPolicy.from_aws_managed_policy_name("AdministratorAccess")'
     app = project / "app.py"
@@ -69,6 +70,7 @@ def test_a_projects_snapshot_is_short_and_shows_what_its_app_and_context_add(pro
     assert "id: prod-compute, environment: aws://unknown-account/us-west-2" in text
 
 
+@pytest.mark.slow
 def test_an_app_that_fails_gives_its_own_message_and_no_traceback(project):
     (project / "batchyard.yaml").write_text("pools: {a: {instance_types: [m5, m7g]}}")
     with pytest.raises(BatchyardError, match=r"batchyard.yaml:1 .* mixed-architecture") as raised:

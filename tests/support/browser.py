@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from batchyard.report.render import render
 
+# Debian's package of that name. The full browser would also load its own toolbar for each page.
+PROGRAM = "chromium-headless-shell"
 LAPTOP = {"viewport": {"width": 1280, "height": 800}}
 PHONE = {"viewport": {"width": 360, "height": 740}, "is_mobile": True, "device_scale_factor": 2}
 
@@ -15,7 +17,7 @@ def chromium():
 
     with sync_playwright() as driver:
         no_names = "--host-resolver-rules=MAP * ~NOTFOUND"
-        yield driver.chromium.launch(executable_path=shutil.which("chromium"), args=[no_names])
+        yield driver.chromium.launch(executable_path=shutil.which(PROGRAM), args=[no_names])
 
 
 def saved(report, path):

@@ -136,6 +136,10 @@ def _write_launcher(folder, java):
     # One run proves the launcher, and saves the classes that it loads so that later ones start faster.
     (folder / "main.nf").write_text("process HELLO {\nscript:\n'true'\n}\nworkflow { HELLO() }\n")
     record = f"-XX:ArchiveClassesAtExit={archive.name}"
-    done = run_nextflow(launcher.parent, "run", "main.nf", cwd=folder, NXF_JVM_ARGS=record)
+    (folder / "nextflow.config").write_text(
+        "process { withName: HELLO { memory = { 1.GB * task.attempt } } }"
+    )
+    settings = {"NXF_JVM_ARGS": record, "NXF_SYNTAX_PARSER": "v2"}
+    done = run_nextflow(launcher.parent, "run", "main.nf", "-with-trace", cwd=folder, **settings)
     if done.returncode:
         pytest.fail(f"Nextflow does not start:\n{done.stdout}", pytrace=False)

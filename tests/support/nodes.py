@@ -177,7 +177,7 @@ def isolated_sandbox():
     with (
         only_loopback(),
         start_sandbox(REGION, server=SERVER) as address,
-        forking_cli(address),
+        forking_cli(address.cli_folder),
         inside(address),
     ):
         yield Sandbox(address)

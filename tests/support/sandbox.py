@@ -267,14 +267,14 @@ def _zipped(folder):
 
 
 @contextmanager
-def forking_cli(address):
-    """Spares each of the jobs' calls of the AWS CLI its start. The `aws` on the PATH stays as it is."""
-    program, path = str(Path(__file__).with_name("forking_cli.py")), str(address.folder / "cli.socket")
+def forking_cli(cli_folder):
+    """Writes a `bin/aws` for a sandbox's jobs that spares each call its start. The PATH's stays as it is."""
+    program, path = str(Path(__file__).with_name("forking_cli.py")), str(cli_folder / "cli.socket")
     call = shlex.join([sys.executable, "-IS", program, "call", path])
-    (address.cli_folder / "bin/aws").write_text(f'#!/bin/sh\nexec {call} "$@"\n')
+    (cli_folder / "bin/aws").write_text(f'#!/bin/sh\nexec {call} "$@"\n')
     with socket.create_server(path, family=socket.AF_UNIX) as listener:
         command = [sys.executable, "-P", program, "serve", _unpack_aws_cli()]
-        variables = address.environment(os.environ) | iam_recorder.VARIABLES
+        variables = os.environ | iam_recorder.VARIABLES
         server = subprocess.Popen(command, stdin=listener, stdout=subprocess.DEVNULL, env=variables)
     try:
         yield
@@ -286,12 +286,14 @@ def forking_cli(address):
 @pytest.fixture(scope="session")
 def shared_sandbox():
     """For fixtures of a wider scope than one test. It does not set the environment: see `inside`."""
-    with start_sandbox(REGION, server=SERVER) as address, forking_cli(address):
+    with start_sandbox(REGION, server=SERVER) as address, forking_cli(address.cli_folder):
         yield Sandbox(address)
 
 
 @pytest.fixture
-def sandbox(shared_sandbox, request):
+def sandbox(shared_sandbox, request, monkeypatch):
+    # Here a job's log is whole by the time that the job has ended.
+    monkeypatch.setattr("batchyard.work.batch._FLUSH_SECONDS", 0)
     shared_sandbox.begin_test_of(request.path)
     with inside(shared_sandbox.address):
         yield shared_sandbox

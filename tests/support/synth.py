@@ -45,7 +45,8 @@ def add_stacks(app, plan):
 
 
 def synthesize_plan(plan):
-    app = new_app(context=FLAGS)
+    # No test reads the tree or the stack traces.
+    app = new_app(context=FLAGS, tree_metadata=False, stack_traces=False)
     stacks = add_stacks(app, plan)
     directory = Path(app.synth().directory)
     return Assembly(plan, directory, *(json.loads((directory / s.template_file).read_text()) for s in stacks))

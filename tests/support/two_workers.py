@@ -1,7 +1,8 @@
-"""Divides the quick suite between two workers, so that only one of them needs a sandbox and its fleets.
+"""Divides the tests between two workers, so that only one of them needs a sandbox and its fleets.
 
 The files stand in one row: those that use the sandbox, then the plain ones, then those that synthesize
-stacks. The workers start at opposite ends, and meet among the plain files, which are short.
+stacks, with the slow files of each side outermost. The workers start at opposite ends, and meet among the
+plain files, which are short.
 """
 
 import pytest
@@ -28,4 +29,11 @@ def pytest_collection_modifyitems(config, items):
     if getattr(config, "workerinput", {}).get("workercount") != 2:
         return
     in_sandbox = {item.path for item in items if "shared_sandbox" in item.fixturenames}
-    items.sort(key=lambda item: (item.path not in in_sandbox, item.path.parent.name == "stacks"))
+    slow = {item.path for item in items if item.get_closest_marker("slow")}
+
+    def place(item):
+        if item.path in in_sandbox:
+            return 0 if item.path in slow else 1
+        return 4 if item.path in slow else 3 if item.path.parent.name == "stacks" else 2
+
+    items.sort(key=place)

@@ -1,7 +1,9 @@
+import time
 import uuid
 from unittest import mock
 
 from batchyard.nodes.failure import PREFIX
+from batchyard.work import batch
 from batchyard.work.layout import CONSOLE_LOG
 from batchyard.work.model import Work
 from support.runs import finished_run, start_run
@@ -17,6 +19,23 @@ def test_a_jobs_log_is_followed_and_read_again_as_harmless_text(cli, submit):
     assert f"{job_id}: succeeded." in followed.err
     assert cli("logs", job_id, "--json").json["logs"][0]["lines"] == ["one", "\x1b[2Jtwo"]
     assert "no failure to show" in cli("logs", job_id, "--failed").err
+
+
+def test_a_line_that_arrives_just_after_the_jobs_end_is_followed_too(sandbox, submit, monkeypatch):
+    job_id = submit("echo early")
+    sandbox.wait_for(job_id)
+    job, lines = sandbox.aws.batch.describe_job(job_id), []
+    monkeypatch.setattr(batch, "_FLUSH_SECONDS", 3600)
+
+    def arrive_late():
+        event = {"timestamp": time.time_ns() // 1_000_000, "message": "late"}
+        stream = {"logGroupName": job.log_group, "logStreamName": job.log_streams[0]}
+        sandbox.aws.client("logs").put_log_events(**stream, logEvents=[event])
+        monkeypatch.setattr(batch, "_FLUSH_SECONDS", 0)
+
+    batch.follow_job(sandbox.aws, job_id, lines.append, on_poll=arrive_late)
+
+    assert lines == ["early", "late"]
 
 
 def test_an_array_shows_all_children_one_child_or_those_that_failed(cli, sandbox, submit):
