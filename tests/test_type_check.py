@@ -1,8 +1,10 @@
 """mypy takes a part of the CDK that it skips for Any, and would say nothing."""
 
 import ast
+import re
 import tomllib
 from importlib.util import find_spec
+from pathlib import Path
 
 from support.synth import ROOT
 
@@ -25,5 +27,8 @@ def test_mypy_reads_each_part_of_the_cdk_that_the_source_imports():
     parts = {f"aws_cdk.{name.split('.')[1]}" for name in names}
     used = {part for part in parts if find_spec(part)}
 
-    assert "aws_cdk.aws_batch" in used
-    assert used <= set(read)
+    # Their classes inherit from these.
+    texts = (Path(find_spec(part).origin).read_text(encoding="utf-8") for part in {"aws_cdk", *used})
+    bases = {f"aws_cdk.{name}" for text in texts for name in re.findall(r"interfaces\.aws_\w+", text)}
+
+    assert {"aws_cdk.aws_batch", "aws_cdk.interfaces.aws_batch"} <= used | bases <= set(read)
