@@ -6,10 +6,12 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 RUNTIME := .venv/.runtime node_modules/.package-lock.json
 TOOLS := $(RUNTIME) .venv/.tools
 
-.PHONY: demo test test-aws test-slow test-containers test-executor test-nodes test-hosts lint bench generate pins
+.PHONY: tools demo test test-aws test-slow test-containers test-executor test-nodes test-hosts lint bench generate pins
 
 demo: $(RUNTIME)
 	scripts/demo.sh
+
+tools: $(TOOLS)
 
 # With SLOW=1, the tests of test-slow too.
 test: $(TOOLS)
