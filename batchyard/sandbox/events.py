@@ -6,6 +6,7 @@ import queue
 import re
 import threading
 import uuid
+from functools import cache
 from typing import Any
 
 from jsonpath_ng.parser import parse
@@ -17,6 +18,8 @@ from batchyard.sandbox.protocol import Json, Region, now_iso
 
 _STRING_OR_PLACEHOLDER = re.compile(r'"(?:[^"\\]|\\.)*"|<([\w.-]+)>')
 _PLACEHOLDER = re.compile(r"<([\w.-]+)>")
+# jsonpath_ng builds a whole parser for each path, which takes longer than the rest of a delivery.
+_parse_path = cache(parse)
 
 
 class EventBus:
@@ -108,5 +111,5 @@ def target_input(target: Json, event: Json) -> str:
 
 def _look_up(event: Json, path: str) -> Any:
     """Return the value at a JSON path such as `$.detail.jobId`, or an empty string if there is none."""
-    found = parse(path).find(event)
+    found = _parse_path(path).find(event)
     return found[0].value if found else ""

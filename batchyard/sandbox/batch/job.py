@@ -54,7 +54,7 @@ class Job:
     flags: dict[str, bool] = field(default_factory=dict)
     """`isCancelled` and `isTerminated`, once they are true."""
 
-    @property
+    @cached_property
     def queue(self) -> str:
         return str(self.settings["jobQueue"])
 
