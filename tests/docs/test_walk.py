@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from batchyard.plan.head_job import image_files
+from batchyard.plan.head_job import CLI_VARIABLE, image_files
 from batchyard.project.init import write_project
 from support.manual import README, examples
 from support.packaging import built_wheel
@@ -26,7 +26,7 @@ def use_forking_cli(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cli")
     (folder / "bin").mkdir()
     with forking_cli(folder):
-        yield f'cat "{folder}/bin/aws" > "${{AWS_CONFIG_FILE%/*}}/aws-cli/bin/aws"\n'
+        yield f'cat "{folder}/bin/aws" > "${CLI_VARIABLE}"\n'
 
 
 def script(path, *lines):

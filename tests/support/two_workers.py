@@ -34,9 +34,6 @@ def pytest_collection_modifyitems(config, items):
     def place(item):
         if item.path in in_sandbox:
             return 0 if item.path in slow else 1
-        # The walk through the manual is the longest file, so it starts first.
-        if item.path.name == "test_walk.py":
-            return 5
         return 4 if item.path in slow else 3 if item.path.parent.name == "stacks" else 2
 
     items.sort(key=place)
