@@ -57,8 +57,9 @@ generate: $(TOOLS)
 pins:
 	scripts/pin.sh $(UPGRADE)
 
+# An existing .venv keeps its Python. Made again with another one, it would be a mix of the two.
 .venv/.runtime: requirements.txt pyproject.toml
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(INSTALLER) install --quiet -r requirements.txt
 	touch $@
 

@@ -27,7 +27,7 @@ def test_mypy_reads_each_part_of_the_cdk_that_the_source_imports():
     parts = {f"aws_cdk.{name.split('.')[1]}" for name in names}
     used = {part for part in parts if find_spec(part)}
 
-    # Their classes inherit from these.
+    # The CDK's classes inherit from those in its `interfaces` modules.
     texts = (Path(find_spec(part).origin).read_text(encoding="utf-8") for part in {"aws_cdk", *used})
     bases = {f"aws_cdk.{name}" for text in texts for name in re.findall(r"interfaces\.aws_\w+", text)}
 

@@ -169,7 +169,7 @@ def _read_as_plain_json(
     if response_dict["status_code"] == 200:
         body = response_dict["body"]
         with suppress(ValueError):
-            # pydantic's parser is the quicker one, but it cannot drop nulls. Few values repeat, unlike keys.
+            # pydantic's parser is the quicker one, but it cannot drop nulls. Only keys are worth caching.
             reply = (
                 json.loads(body, object_hook=_without_nulls)
                 if _NULL.search(body)

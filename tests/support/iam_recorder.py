@@ -18,7 +18,7 @@ _BULKY = ("Body", "containerOverrides", "nodeOverrides")
 command_in_process = None
 """The caller's description, while the CLI runs inside pytest."""
 left_behind = set()
-"""The threads from before that command. One that a listing with a limit gave up can still make its call."""
+"""The threads from before that command. `in_parallel` does not wait for them, so one may still call AWS."""
 _this_process = {}
 
 

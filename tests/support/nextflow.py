@@ -134,6 +134,7 @@ def _write_launcher(folder, java):
     launcher.chmod(0o755)
 
     # One run proves the launcher, and saves the classes that it loads so that later ones start faster.
+    # It has a config, a trace and the strict parser, as the tests' runs do, so that it loads their classes.
     (folder / "main.nf").write_text("process HELLO {\nscript:\n'true'\n}\nworkflow { HELLO() }\n")
     record = f"-XX:ArchiveClassesAtExit={archive.name}"
     (folder / "nextflow.config").write_text(
