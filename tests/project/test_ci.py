@@ -11,7 +11,6 @@ from pathlib import Path
 
 import aws_cdk
 import pytest
-from cfnlint import api as cfn_lint
 from cfnlint.decode import cfn_yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -20,7 +19,7 @@ from ruamel.yaml import YAML
 from batchyard.cdk import CDK_VERSION
 from batchyard.project.init import write_project
 from batchyard.stacks.app import synthesize_into
-from support import iam_recorder
+from support import cfn_lint, iam_recorder
 from support.examples import example
 from support.iam_actions import needs
 from support.iam_evaluator import Principal
@@ -113,7 +112,7 @@ def test_actionlint_finds_nothing_in_the_workflow():
 
 
 def test_cfn_lint_finds_nothing_in_the_roles():
-    assert [str(match) for match in cfn_lint.lint((FILES / "aws-roles.yaml").read_text())] == []
+    assert cfn_lint.findings((FILES / "aws-roles.yaml").read_text()) == []
 
 
 def test_the_review_role_may_make_every_call_of_a_dry_run_and_read_no_data(

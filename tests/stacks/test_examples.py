@@ -6,14 +6,14 @@ import runpy
 from pathlib import Path
 
 import pytest
-from cfnlint import api as cfn_lint
 
+from support import cfn_lint
 from support.examples import LINTED, example, templates
 from support.synth import ROOT, resources
 
 
 def lint(template, region):
-    return [str(match) for match in cfn_lint.lint(json.dumps(template), regions=[region])]
+    return cfn_lint.findings(json.dumps(template), region)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from aws_cdk.assertions import Annotations, Match, Template
-from cfnlint import api as cfn_lint
 from pydantic import ValidationError
 
 from batchyard.config import Alerts, Capacity, Config, Job, Network, Nextflow, Pool, Storage, Volume
@@ -19,6 +18,7 @@ from batchyard.plan.manifest import Manifest
 from batchyard.plan.names import partition_of
 from batchyard.stacks import Fleet
 from batchyard.testing import templates
+from support import cfn_lint
 from support.synth import new_app, resources
 
 POOLS = {"a": Pool(instance_types=["m5.large"], on_demand=None)}
@@ -114,7 +114,7 @@ def test_tokens_reach_the_template_and_it_is_valid(wired):
     assert one(template, "Batch::JobQueue", "aSpot")["Tags"]["team"] == {"Ref": "Team"}
     assert one(template, "SNS::Subscription")["Endpoint"] == {"Ref": "Mail"}
     assert "Token[" not in json.dumps(template)
-    assert [str(m) for m in cfn_lint.lint(json.dumps(template)) if m.rule.id.startswith("E")] == []
+    assert [found for found in cfn_lint.findings(json.dumps(template)) if found.startswith("[E")] == []
 
 
 def test_hosts_use_the_chosen_subnets_and_groups(wired):
