@@ -9,10 +9,12 @@ import json
 import os
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import awscli.clidriver
 import awscli.handlers
+import botocore.session
 
 
 def run(call):
@@ -40,6 +42,9 @@ def run_and_record(call):
     os._exit(0)
 
 
+# One client now spares each call the reading of S3's model, and the CLI's look at the Linux distribution.
+botocore.session.create_loader = cache(botocore.session.create_loader)
+awscli.clidriver.create_clidriver().session.create_client("s3", "us-east-1")
 gc.freeze()
 gc.disable()
 for line in sys.stdin:

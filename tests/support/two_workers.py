@@ -1,8 +1,8 @@
 """Divides the tests between two workers, so that only one of them needs a sandbox and its fleets.
 
-The files stand in one row: those that use the sandbox, then the plain ones, then those that synthesize
-stacks, with the slow files of each side outermost. The workers start at opposite ends, and meet among the
-plain files, which are short.
+The files stand in one row: those that use the sandbox, the plain ones, those that synthesize stacks, and the
+other slow ones. The workers start at opposite ends, and meet among the short files in the middle. So the
+files that mostly wait run first, while CI's other suites can use the time.
 """
 
 import pytest
@@ -34,6 +34,9 @@ def pytest_collection_modifyitems(config, items):
     def place(item):
         if item.path in in_sandbox:
             return 0 if item.path in slow else 1
-        return 4 if item.path in slow else 3 if item.path.parent.name == "stacks" else 2
+        synthesizes = item.path.parent.name == "stacks"
+        if item.path in slow:
+            return 4 if synthesizes else 5
+        return 3 if synthesizes else 2
 
     items.sort(key=place)
