@@ -2,12 +2,15 @@
 
 import gc
 import os
+import shlex
+import shutil
 import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 
 import botocore.session
+import pytest
 from hypothesis import HealthCheck, settings
 
 from batchyard.garbage import collect_rarely
@@ -69,6 +72,16 @@ pytest_plugins = [
         "world",
     )
 ]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _node_for_short_runs(tmp_path_factory):
+    """The Node that tests start has no optimizing compilers, which would not pay off in so short a run."""
+    if node := shutil.which("node"):
+        wrapper = tmp_path_factory.mktemp("node") / "node"
+        wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(node)} --no-opt --liftoff-only "$@"\n')
+        wrapper.chmod(0o755)
+        os.environ["PATH"] = os.pathsep.join([str(wrapper.parent), os.environ["PATH"]])
 
 
 def pytest_collection_finish():

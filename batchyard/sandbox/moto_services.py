@@ -89,7 +89,7 @@ class MotoServices:
         with self._locks[service]:
             from moto.backends import get_backend
 
-            yield get_backend(service)[region.account][region.name]  # type: ignore[call-overload]
+            yield get_backend(service)[region.account][region.name]
 
     def write_log(self, region: Region, group: str, stream: str, lines: list[str]) -> None:
         """Append lines to a log stream, creating the group and the stream if they are missing."""
@@ -148,7 +148,7 @@ class MotoServices:
         """Create a service's WSGI app, and correct moto where it differs from AWS."""
         from moto.moto_server.werkzeug_app import create_backend_app
 
-        app = create_backend_app(service)  # type: ignore[arg-type]
+        app = create_backend_app(service)
         if service == "s3":
             from moto.core import responses, serialize
             from moto.s3 import notifications

@@ -18,7 +18,7 @@ def cluster(node_tools, tmp_path):
         node.process.wait()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def shared_isolated():
     with isolated_sandbox() as sandbox:
         yield sandbox

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import aws_cdk
 import pytest
-from cfnlint.decode import cfn_yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from ruamel.yaml import YAML
@@ -118,6 +117,8 @@ def test_cfn_lint_finds_nothing_in_the_roles():
 def test_the_review_role_may_make_every_call_of_a_dry_run_and_read_no_data(
     cli, cdk_calls, fleet, sandbox, evaluator
 ):
+    from cfnlint.decode import cfn_yaml
+
     policy = cfn_yaml.load(FILES / "aws-roles.yaml")["Resources"]["Look"]["Properties"]["PolicyDocument"]
     for statement in policy["Statement"]:
         if statement["Resource"] != "*":

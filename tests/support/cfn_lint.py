@@ -1,16 +1,17 @@
-"""cfn-lint, with its rules loaded once instead of for each template."""
+"""cfn-lint, with its rules loaded once. It is slow to import, so only a worker that uses it does that."""
 
 from functools import cache
 from pathlib import Path
 
-import cfnlint.rules
-from cfnlint import api
-
 
 @cache
 def _rules():
-    return cfnlint.rules.Rules.create_from_directory(str(Path(cfnlint.rules.__file__).parent))
+    from cfnlint import rules
+
+    return rules.Rules.create_from_directory(str(Path(rules.__file__).parent))
 
 
 def findings(text, region="us-east-1"):
+    from cfnlint import api
+
     return [str(match) for match in api.lint(text, _rules(), regions=[region])]
