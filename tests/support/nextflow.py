@@ -45,6 +45,8 @@ _OPENED = (
 )
 _JVM_FLAGS = (
     "-XX:TieredStopAtLevel=1",
+    "-XX:C1MaxInlineLevel=1",
+    "-XX:C1MaxInlineSize=10",
     "-XX:+UseSerialGC",
     "-XX:-UsePerfData",
     "-Xlog:disable",
