@@ -42,7 +42,7 @@ def run_and_record(call):
     os._exit(0)
 
 
-# One client now spares each call the reading of S3's model, and the CLI's look at the Linux distribution.
+# A client made before the fork spares each call reading S3's model and looking up the Linux distribution.
 botocore.session.create_loader = cache(botocore.session.create_loader)
 awscli.clidriver.create_clidriver().session.create_client("s3", "us-east-1")
 gc.freeze()
