@@ -75,7 +75,6 @@ class Task:
 _shape = lru_cache(Shape)
 
 _MISSING = frozenset(("", "-"))
-_MIB = 1024**2
 _MOST_DIGITS = 20
 _NUMBER = re.compile(rf"\d{{1,{_MOST_DIGITS}}}(\.\d+)?(e\+?\d\d?)?", re.ASCII | re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.' \u00a0\u202f\u2019])\d{3}(\1\d{3})*", re.ASCII)
@@ -160,7 +159,7 @@ def _parser(
 
 
 _read_whole = lru_cache(_parser(_whole, "a whole number"))
-_read_mib = _parser(_bytes, "bytes, or a size such as 1.5 GB", _MIB)
+_read_mib = _parser(_bytes, "bytes, or a size such as 1.5 GB", 2**20)
 
 
 @lru_cache

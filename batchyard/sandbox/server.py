@@ -9,8 +9,10 @@ import re
 import sys
 import threading
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
+import botocore.session
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
@@ -146,6 +148,8 @@ def _answer_about_account(service: str, region: Region, request: Request, key: s
 def serve(make_cloud: Callable[[Address], Cloud] = Cloud) -> None:
     """Read the settings from standard input, print the server's URL, and serve until the input closes."""
     collect_rarely()
+    # moto makes many sessions, and each would read AWS's models anew.
+    botocore.session.create_loader = cache(botocore.session.create_loader)
     settings = json.loads(sys.stdin.readline())
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
 

@@ -6,10 +6,9 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from functools import cache, partial
+from functools import partial
 from types import SimpleNamespace
 
-import botocore.session
 from werkzeug.serving import WSGIRequestHandler, make_server
 from werkzeug.test import run_wsgi_app
 from werkzeug.wsgi import get_input_stream
@@ -213,7 +212,5 @@ class CloudWithLevers(Cloud):
 
 
 if __name__ == "__main__":
-    # moto makes many sessions, and each would read AWS's models anew.
-    botocore.session.create_loader = cache(botocore.session.create_loader)
     server.make_server = partial(make_server, request_handler=KeepingConnections)
     server.serve(CloudWithLevers)
