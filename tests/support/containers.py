@@ -119,10 +119,11 @@ def _debian():
     if not archive.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
         partial = CACHE / "partial.tar"
-        unused = ("share/doc", "share/locale", "share/man", "share/perl", "lib/*/perl")
+        unused = "share/doc share/locale share/man share/perl lib/*/perl"
         # Unpacking takes a third of the time of installing, and leaves only `awk` unmade.
         options = ["--variant=extract", '--extract-hook=ln -s mawk "$1/usr/bin/awk"', f"--include={PACKAGES}"]
-        options += [f"--dpkgopt=path-exclude=/usr/{folder}/*" for folder in unused]
+        # dpkg's own path-exclude would start a Python for each package.
+        options += [f'--extract-hook=cd "$1/usr" && rm -r {unused}']
         subprocess.run(["mmdebstrap", "--quiet", *options, "bookworm", partial], check=True)
         partial.rename(archive)
     return archive
