@@ -24,7 +24,7 @@ test-slow: $(TOOLS)
 # In the sandbox. With ACCOUNT=ID on the command line, and never from the environment, in that AWS account.
 typed = $(if $(filter command line,$(origin $(1))),$(2) "$($(1))")
 test-aws: $(RUNTIME)
-	$(BIN)/python tests/acceptance/run.py $(call typed,ACCOUNT,--account) $(call typed,REGION,--region) $(call typed,CLEAN,--clean)
+	PYTHONPATH=$(CURDIR)/tests $(BIN)/python tests/acceptance/run.py $(call typed,ACCOUNT,--account) $(call typed,REGION,--region) $(call typed,CLEAN,--clean)
 
 test-containers: $(TOOLS)
 	$(BIN)/pytest -m containers tests/containers

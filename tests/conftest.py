@@ -2,8 +2,6 @@
 
 import gc
 import os
-import shlex
-import shutil
 import sys
 import tempfile
 from functools import cache
@@ -14,6 +12,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from batchyard.garbage import collect_rarely
+from support.quick_starts import use_node_for_short_runs
 
 # Port 9 is the discard port. A test that forgets the sandbox fails instead of going anywhere.
 NOWHERE = "http://127.0.0.1:9"
@@ -76,12 +75,7 @@ pytest_plugins = [
 
 @pytest.fixture(scope="session", autouse=True)
 def _node_for_short_runs(tmp_path_factory):
-    """The Node that tests start has no optimizing compilers, which would not pay off in so short a run."""
-    if node := shutil.which("node"):
-        wrapper = tmp_path_factory.mktemp("node") / "node"
-        wrapper.write_text(f'#!/bin/sh\nexec {shlex.quote(node)} --no-opt --liftoff-only "$@"\n')
-        wrapper.chmod(0o755)
-        os.environ["PATH"] = os.pathsep.join([str(wrapper.parent), os.environ["PATH"]])
+    use_node_for_short_runs(tmp_path_factory.mktemp("node"))
 
 
 def pytest_collection_finish():

@@ -28,6 +28,7 @@ from batchyard.aws.session import Aws
 from batchyard.errors import BatchyardError
 from batchyard.garbage import collect_rarely
 from batchyard.sandbox.launcher import start_sandbox
+from support.quick_starts import forking_cli, use_node_for_short_runs
 
 ROOT = Path(__file__).resolve().parents[2]
 NOTICE = """\
@@ -125,12 +126,14 @@ def sandbox(folder):
     (stand_in / "nextflow").write_text(f'#!/bin/sh\n{answer_version}\nexec {shlex.join(words)} "$@"\n')
     (stand_in / "nextflow").chmod(0o755)
     os.environ["PATH"] = f"{stand_in}{os.pathsep}{os.environ['PATH']}"
+    use_node_for_short_runs(folder)
     with start_sandbox("us-east-1") as address:
         inside = address.environment(os.environ)
         os.environ.clear()
         # Other tests run the CDK's own validation, which takes seconds for each synthesis.
         os.environ.update(inside, CDK_VALIDATION="false")
-        yield address
+        with forking_cli(address.cli_folder):
+            yield address
 
 
 def announce(trial, place):

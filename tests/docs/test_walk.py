@@ -13,8 +13,8 @@ from batchyard.plan.head_job import CLI_VARIABLE, image_files
 from batchyard.project.init import write_project
 from support.manual import README, examples
 from support.packaging import built_wheel
+from support.quick_starts import forking_cli
 from support.runs import FakeNextflow
-from support.sandbox import forking_cli
 from support.synth import ROOT
 
 pytestmark = pytest.mark.slow

@@ -15,7 +15,8 @@ import psutil
 
 import batchyard.nodes
 from batchyard.sandbox.launcher import start_sandbox
-from support.sandbox import REGION, SERVER, Sandbox, forking_cli, inside, wait_until
+from support.quick_starts import forking_cli
+from support.sandbox import REGION, SERVER, Sandbox, inside, wait_until
 
 SUCCESS = (0, "batchyard: every rank succeeded")
 _CLONE_NEWNET = 0x40000000

@@ -3,9 +3,6 @@
 import io
 import json
 import os
-import shlex
-import socket
-import subprocess
 import sys
 import time
 import zipfile
@@ -21,10 +18,11 @@ from batchyard.aws.deployment import connect
 from batchyard.aws.job import FINISHED
 from batchyard.aws.session import Aws
 from batchyard.sandbox.address import SECRET
-from batchyard.sandbox.launcher import _unpack_aws_cli, start_sandbox
+from batchyard.sandbox.launcher import start_sandbox
 from batchyard.sandbox.processes import SANDBOX_MARK
 from batchyard.work.batch import job_log
 from support import iam_recorder
+from support.quick_starts import forking_cli
 from support.raw import describe_job
 
 REGION = "us-east-1"
@@ -264,23 +262,6 @@ def _zipped(folder):
             if path.is_file():
                 archive.write(path, path.relative_to(folder))
     return data.getvalue()
-
-
-@contextmanager
-def forking_cli(cli_folder):
-    """Writes a `bin/aws` for a sandbox's jobs that spares each call its start. The PATH's stays as it is."""
-    program, path = str(Path(__file__).with_name("forking_cli.py")), str(cli_folder / "cli.socket")
-    call = shlex.join([sys.executable, "-IS", program, "call", path])
-    (cli_folder / "bin/aws").write_text(f'#!/bin/sh\nexec {call} "$@"\n')
-    with socket.create_server(path, family=socket.AF_UNIX) as listener:
-        command = [sys.executable, "-P", program, "serve", _unpack_aws_cli()]
-        variables = os.environ | iam_recorder.VARIABLES
-        server = subprocess.Popen(command, stdin=listener, stdout=subprocess.DEVNULL, env=variables)
-    try:
-        yield
-    finally:
-        server.kill()
-        server.wait()
 
 
 @pytest.fixture(scope="session")
