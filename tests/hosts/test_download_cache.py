@@ -3,7 +3,6 @@
 STAGING_PYTHON names the Python of another CLI to try, in place of the packaged one.
 """
 
-import hashlib
 import itertools
 import json
 import mmap
@@ -15,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import zlib
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache
@@ -43,7 +43,7 @@ def contents(folder):
     """Everything that a tool could tell of each file below a folder."""
     files = {str(path.relative_to(folder)): (path, path.lstat()) for path in folder.rglob("*")}
     return {
-        name: (hashlib.md5(path.read_bytes()).hexdigest(), s.st_size, s.st_mtime_ns, s.st_mode, s.st_nlink)
+        name: (zlib.crc32(path.read_bytes()), s.st_size, s.st_mtime_ns, s.st_mode, s.st_nlink)
         for name, (path, s) in files.items()
         if not path.is_dir()
     }
