@@ -13,6 +13,9 @@ from pathlib import Path
 
 import boto3
 
+from batchyard.garbage import collect_rarely
+
+collect_rarely()
 launcher, mirror, words = sys.argv[1], Path(sys.argv[2]), sys.argv[3:]
 s3 = boto3.client("s3")
 _URI = re.compile(r"(--[^=]+=)?s3://([^/]+)/(.*)", re.DOTALL)
