@@ -13,9 +13,9 @@ demo: $(RUNTIME)
 
 tools: $(TOOLS)
 
-# With SLOW=1, the tests of test-slow too.
+# With SLOW=1, the tests of test-slow too, and its third worker.
 test: $(TOOLS)
-	$(BIN)/pytest -n 2 --dist loadfile $(if $(SLOW),-m 'not (containers or executor or nodes or vm)')
+	$(BIN)/pytest --dist loadfile $(if $(SLOW),-n 3 -m 'not (containers or executor or nodes or vm)',-n 2)
 
 # These often wait for another process, so a third worker keeps two cores busy.
 test-slow: $(TOOLS)

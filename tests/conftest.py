@@ -66,8 +66,8 @@ pytest_plugins = [
         "nextflow",
         "operating",
         "runs",
-        "two_workers",
         "why",
+        "workers",
         "world",
     )
 ]

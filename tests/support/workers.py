@@ -1,24 +1,28 @@
-"""Divides the tests between two workers, so that only one of them needs a sandbox and its fleets.
+"""Divides the tests among the workers, so that only the first of them needs a sandbox and its fleets.
 
 The files stand in one row: those that use the sandbox, the plain ones, those that synthesize stacks, and the
-other slow ones. The workers start at opposite ends, and meet among the short files in the middle. So the
-files that mostly wait run first, while CI's other suites can use the time.
+other slow ones. The first worker starts at the front, the others at the back, and they meet among the short
+files in the middle. So the files that mostly wait run first, while other work can use the time.
 """
+
+import os
 
 import pytest
 from xdist.scheduler import LoadFileScheduling
 
+FIRST = "gw0"
+
 
 class FromBothEnds(LoadFileScheduling):
     def _assign_work_unit(self, node):
-        if node is not self.nodes[0]:
+        if node.gateway.id != FIRST:
             self.workqueue.move_to_end(next(reversed(self.workqueue)), last=False)
         super()._assign_work_unit(node)
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
-    if config.getoption("numprocesses") != 2 or config.getoption("dist") != "loadfile":
+    if config.getoption("dist") != "loadfile":
         return None
     config.option.loadscopereorder = False
     return FromBothEnds(config, log)
@@ -26,8 +30,11 @@ def pytest_xdist_make_scheduler(config, log):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
-    if getattr(config, "workerinput", {}).get("workercount") != 2:
+    if not hasattr(config, "workerinput"):
         return
+    # The first worker has the longest way, so the others yield to it.
+    if config.workerinput["workerid"] != FIRST:
+        os.nice(5)
     in_sandbox = {item.path for item in items if "shared_sandbox" in item.fixturenames}
     slow = {item.path for item in items if item.get_closest_marker("slow")}
 
