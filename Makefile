@@ -13,7 +13,7 @@ demo: $(RUNTIME)
 
 tools: $(TOOLS)
 
-# With SLOW=1, the tests of test-slow too, and its third worker.
+# With SLOW=1, the slow tests too, on three workers.
 test: $(TOOLS)
 	$(BIN)/pytest --dist loadfile $(if $(SLOW),-n 3 -m 'not (containers or executor or nodes or vm)',-n 2)
 
@@ -24,7 +24,7 @@ test-slow: $(TOOLS)
 # In the sandbox. With ACCOUNT=ID on the command line, and never from the environment, in that AWS account.
 typed = $(if $(filter command line,$(origin $(1))),$(2) "$($(1))")
 test-aws: $(RUNTIME)
-	PYTHONPATH=$(CURDIR)/tests $(BIN)/python tests/acceptance/run.py $(call typed,ACCOUNT,--account) $(call typed,REGION,--region) $(call typed,CLEAN,--clean)
+	PYTHONPATH="$(CURDIR)/tests" $(BIN)/python tests/acceptance/run.py $(call typed,ACCOUNT,--account) $(call typed,REGION,--region) $(call typed,CLEAN,--clean)
 
 test-containers: $(TOOLS)
 	$(BIN)/pytest -m containers tests/containers
@@ -58,8 +58,9 @@ pins:
 	scripts/pin.sh $(UPGRADE)
 
 # An existing .venv keeps its Python. Made again with another one, it would be a mix of the two.
+# A failed venv leaves a Python without pip, which the next try would take for a whole one.
 .venv/.runtime: requirements.txt pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
 	$(INSTALLER) install --quiet -r requirements.txt
 	touch $@
 
