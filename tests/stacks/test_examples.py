@@ -23,6 +23,12 @@ def test_cfn_lint_finds_nothing(name):
     assert [lint(template, example(name).plan.region) for template in templates(name)] == [[], []]
 
 
+def test_cfn_lint_finds_an_unknown_property():
+    template = {"Resources": {"Topic": {"Type": "AWS::SNS::Topic", "Properties": {"Colour": "red"}}}}
+    (found,) = lint(template, "us-east-1")
+    assert found.startswith("[E3002")
+
+
 @pytest.mark.slow
 def test_cfn_lint_finds_nothing_in_the_construct():
     assert lint(templates("library")[0], "eu-west-1") == []
