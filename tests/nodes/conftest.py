@@ -20,6 +20,7 @@ def cluster(node_tools, tmp_path):
 
 @pytest.fixture(scope="session")
 def shared_isolated():
+    """One sandbox for all files. Its namespace lasts until pytest ends, so run these tests on their own."""
     with isolated_sandbox() as sandbox:
         yield sandbox
 

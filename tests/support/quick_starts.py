@@ -1,4 +1,4 @@
-"""Spares the programs that tests run much of their start. The acceptance test uses it without pytest."""
+"""Makes Node and the AWS CLI start faster in tests. The acceptance test uses it without pytest."""
 
 import os
 import shlex

@@ -1,8 +1,9 @@
-"""Divides the tests among the workers, so that only the first of them needs a sandbox and its fleets.
+"""Divides the tests among the workers, so that usually only the first needs a sandbox and its fleets.
 
 The files stand in one row: those that use the sandbox, the plain ones, those that synthesize stacks, and the
-other slow ones. The first worker starts at the front, the others at the back, and they meet among the short
-files in the middle. So the files that mostly wait run first, while other work can use the time.
+other slow ones. The first worker starts at the front, the others at the back, and they meet in the middle,
+where the quick suite has its short files. So the files that mostly wait run first, while other work can use
+the time.
 """
 
 import os
