@@ -159,12 +159,17 @@ class Process:
     ) -> int:
         """Wait for the process to end, and return its exit code as a shell gives it.
 
-        Once `must_stop` is true, the process gets SIGTERM and `grace` seconds. Once `seconds_left` is zero,
-        it is killed.
+        Once `must_stop` is true, the process gets SIGTERM and `grace` seconds. It is killed sooner if
+        `seconds_left` is zero, at which point `must_stop` must be true.
         """
         kill_at = math.inf
         try:
-            while self._child.returncode is None and seconds_left() > 0 and time.monotonic() < kill_at:
+            # After a pause, the time is up at once. `must_stop` must see that before a renewal hides it.
+            while (
+                self._child.returncode is None
+                and (seconds_left() > 0 or not must_stop())
+                and time.monotonic() < kill_at
+            ):
                 if kill_at == math.inf and must_stop():
                     self._child.terminate()
                     kill_at = time.monotonic() + grace

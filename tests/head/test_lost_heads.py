@@ -5,6 +5,7 @@ import signal
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -206,6 +207,25 @@ def test_a_frozen_head_that_was_replaced_wakes_kills_nextflow_and_touches_nothin
     assert records.get(record.id) == taken
     assert statuses(fleet, tasks) == {"RUNNABLE"}
     assert f"batchyard: Another head has taken over the run {record.id}." in sandbox.log(record.job_id)[-1]
+
+
+def test_a_head_that_was_frozen_past_its_lease_is_retried_even_if_it_then_renews_the_lease(
+    sandbox, fleet, fake_nextflow, running, s3_line
+):
+    # While the head waits for the last of the output, its next renewal has time to land.
+    record, _ = running(lease=SHORT_LEASE, leaves_a_process=True)
+    head = sandbox.pid_of(record.job_id)
+    s3_line.clear()
+    os.kill(head, signal.SIGSTOP)
+    try:
+        time.sleep(SHORT_LEASE)
+    finally:
+        os.kill(head, signal.SIGCONT)
+    wait_until(lambda: is_dead(fake_nextflow.call()["pid"]), what="the watchdog")
+    s3_line.set()
+
+    assert exit_codes(sandbox, record.job_id) == [EXIT_TRY_AGAIN, 0]
+    assert finished_run(sandbox, fleet, record).attempts[0].reason == "Its head could not renew the lease."
 
 
 def test_the_watchdog_stops_nextflow_while_s3_hangs_and_batch_then_retries(

@@ -58,6 +58,8 @@ for name, text in step.get("writes", {}).items():
     Path(name).write_text(text)
 if "trace" in step:
     Path(value_of("-with-trace")).write_text(step["trace"])
+if step.get("leaves_a_process"):
+    os.system("sleep 60 &")
 print(step.get("prints", "The fake Nextflow runs."), flush=True)
 (start / "call.part").write_text(json.dumps(call))
 (start / "call.part").rename(start / "call.json")

@@ -29,7 +29,7 @@ class FakeNextflow:
         """One dict for each start, counted from the test's first; the last one repeats.
 
         Keys: `prints`, `log` and `trace` (texts), `writes` (texts by path), `exit`, `waits` (until
-        `release`) and `ignores_sigterm`.
+        `release`), `ignores_sigterm` and `leaves_a_process` (which holds its output open).
         """
         (self.folder / "steps.json").write_text(json.dumps(steps))
 
