@@ -66,7 +66,7 @@ class Wire:
 
     def send(self, event_name, request, **_):
         _, service, operation = event_name.split(".")
-        call = Call(service, operation, request.url, lambda: self.aws.answer(service, operation, request))
+        call = Call(service, operation, request.url, lambda: self._answer(service, operation, request))
         with self._lock:
             number = len(self.calls)
             self.calls.append(call)
@@ -75,6 +75,11 @@ class Wire:
         body = b"" if operation == "HeadObject" else reply.body
         raw = HTTPResponse(io.BytesIO(body), headers, preload_content=False, request_method=request.method)
         return AWSResponse(request.url, reply.status, headers, raw)
+
+    def _answer(self, service, operation, request):
+        # A command's threads may list and write at the same time.
+        with self._lock:
+            return self.aws.answer(service, operation, request)
 
     @contextmanager
     def aside(self):
